@@ -28,14 +28,21 @@ def lapack_threads(n: int) -> AbstractContextManager[Any]:
     return _blas().limit(limits=1) if 32 < n < 1500 else nullcontext()
 
 
+def keep_freed_memory() -> None:
+    """Freeing one large block tells glibc to keep that much.
+
+    Otherwise it may hand each job's temporaries back to the system, and the page faults take
+    longer than the job does.
+    """
+    np.empty(2**21)
+
+
 def map_on_cores(function: Callable[[Job], Result], jobs: Iterable[Job]) -> Iterator[Result]:
     """``map`` on the threads that BLAS may use (OMP_NUM_THREADS, or a joblib worker's share).
 
     Giving them whole tiles makes the elementwise work parallel too.
     """
-    # Freeing one large block tells glibc to keep that much. Otherwise it may hand each tile's
-    # temporaries back to the system, and the page faults take longer than the kernel does.
-    np.empty(2**21)
+    keep_freed_memory()
     threads = min((library.num_threads for library in _blas().lib_controllers), default=None)
     with _blas().limit(limits=1), ThreadPoolExecutor(threads) as pool:
         yield from pool.map(function, jobs)

@@ -1,7 +1,9 @@
 """The empirical NTK against dense per-sample Jacobians, on models built to break shortcuts."""
 
 import copy
+import multiprocessing
 import warnings
+from collections import namedtuple
 
 import numpy as np
 import pytest
@@ -20,10 +22,12 @@ from beyond_ntk.networks import (
     TwoLayerNetwork,
     _convolution,
     _gradients,
+    _plan,
     empirical,
     empirical_ntk,
     predict,
 )
+from beyond_ntk.networks._cores import one_job_a_core
 from beyond_ntk.networks._placement import seeded
 
 
@@ -208,7 +212,103 @@ def convolutional(wiring, b=None):
     return Net(wiring, a=nn.Conv2d(2, 20, 3, padding=1), b=b or nn.Linear(320, 4))
 
 
-IMAGES = {
+class Reversed(torch.autograd.Function):
+    """The identity, with a gradient of its own."""
+
+    generate_vmap_rule = True
+
+    @staticmethod
+    def forward(x):
+        return x.view_as(x)
+
+    @staticmethod
+    def setup_context(ctx, inputs, output):
+        pass
+
+    @staticmethod
+    def backward(ctx, signal):
+        return -3 * signal
+
+
+def after_convolution(change):
+    """``change(model, images)`` between a convolution and a linear layer of the right size."""
+
+    def build():
+        model = convolutional(lambda m, x: m.b(change(m, m.a(x)).flatten(1)))
+        model.c, model.gain = nn.Conv2d(20, 20, 3, padding=1), nn.Parameter(torch.rand(20, 1, 1))
+        model.register_buffer("scale", torch.rand(20, 1, 1))
+        model.b = nn.Linear(change(model, torch.ones(1, 20, 4, 4)).numel(), 4)
+        return model
+
+    return build
+
+
+def scripted(source):
+    with warnings.catch_warnings(action="ignore"):
+        return torch.jit.CompilationUnit(f"def f(z):\n    return {source}\n").f
+
+
+def assigned(m, z):
+    z[:, :5] = z[:, 5:10].tanh()
+    return z
+
+
+def hooked_weight(m, z):
+    gain = 2 * m.gain
+    gain.register_hook(lambda gradient: 5 * gradient)
+    return z * gain
+
+
+def gated_without_grad(m, z):
+    with torch.no_grad():
+        gate = z.sigmoid()
+    return z * gate
+
+
+def normalized(m, z):
+    return F.batch_norm(z, m.scale.flatten(), 1 + m.scale.flatten(), m.gain.flatten(), eps=0.1)
+
+
+Pair = namedtuple("Pair", "first second")
+TAPED = {
+    "tiled means": lambda m, z: F.avg_pool2d(z, (2, 4)),
+    "overlapping means": lambda m, z: F.avg_pool2d(z, 3, 1),
+    "padded means": lambda m, z: F.avg_pool2d(z, 2, stride=4, padding=1),
+    "means with gaps": lambda m, z: F.avg_pool2d(z, 1, 2),
+    "sums": lambda m, z: F.avg_pool2d(z, 2, divisor_override=1),
+    "adaptive means": lambda m, z: F.adaptive_avg_pool2d(z, (1, 2)),
+    "uneven means": lambda m, z: F.adaptive_avg_pool2d(z, 3),
+    "pooled after sharing": lambda m, z: F.avg_pool2d(F.max_pool2d(m.c(z), 2), 2),
+    "unpooled": lambda m, z: F.max_unpool2d(*F.max_pool2d(z, 2, return_indices=True), 2),
+    "skip connection": lambda m, z: m.c(z.relu()).add_(z).tanh(),
+    "gain and buffer": lambda m, z: (z * m.gain - m.scale).tanh(),
+    "squeezed and excited": lambda m, z: z * z.mean((2, 3), keepdim=True).sigmoid(),
+    "split and joined": lambda m, z: torch.cat(z.chunk(2, 1)[::-1], 1).tanh(),
+    "named tuple": lambda m, z: z * torch.stack(Pair(m.gain, z[0, :, :1, :1])).sum(0),
+    "computed weight": lambda m, z: F.conv2d(z, weight=m.c.weight.tanh(), stride=2),
+    "weight from the image": lambda m, z: F.conv2d(z, z[:, :, :2, :2]),
+    "pointwise": lambda m, z: F.conv2d(z, m.c.weight[..., :1, :1], None, 2, 1),
+    "frozen between": lambda m, z: F.conv2d(z, m.scale.expand(20, 20, 3, 3), padding=1),
+    "bias alone": lambda m, z: F.conv2d(z, m.scale.expand(20, 20, 3, 3), m.c.bias),
+    "functional norm": normalized,
+    "assigned": assigned,
+    "image without a batch": lambda m, z: m.c(z[0])[None],
+    "transposed": lambda m, z: F.conv_transpose2d(z, m.c.weight, stride=2),
+    "detached": lambda m, z: m.c(z.detach()),
+    "upsampled": lambda m, z: F.interpolate(z, scale_factor=2, mode="bilinear"),
+}
+UNTAPED = {
+    "reversed gradient": lambda m, z: Reversed.apply(z),
+    "reversed gain": lambda m, z: z * Reversed.apply(m.gain),
+    "scripted": lambda m, z: z + scripted("z.detach().sin()")(z),
+    "scripted gain": lambda m, z: z * scripted("z.sin()")(m.gain),
+    "scripted overwrite": lambda m, z: (scripted("z.mul_(2)")(z), z.tanh())[1],
+    "constant changed": lambda m, z: (z + (c := torch.ones(1))).tanh() + c.add_(1),
+    "hooked gain": hooked_weight,
+    "gate without gradient": gated_without_grad,
+    "branching image": lambda m, z: m.c(z) if z.mean() > 0 else z,
+}
+IMAGES = {name: after_convolution(change) for name, change in (TAPED | UNTAPED).items()} | {
     "wide cnn": lambda: nn.Sequential(
         nn.Conv2d(2, 20, 2, padding=1),
         nn.ReLU(inplace=True),
@@ -241,6 +341,13 @@ IMAGES = {
     ),
     "two views of an image": lambda: convolutional(
         lambda m, x: m.b(m.a(torch.cat([x, x.flip(3)])).tanh().sum(0).reshape(1, -1))
+    ),
+    "channels last": lambda: IMAGES["skip connection"]().to(memory_format=torch.channels_last),
+    "channels last, untaped": lambda: after_convolution(lambda m, z: m.c(Reversed.apply(z)))().to(
+        memory_format=torch.channels_last
+    ),
+    "norm of one channel": lambda: nn.Sequential(
+        nn.Conv2d(2, 1, 3), batch_norm(nn.BatchNorm2d, 1), nn.Tanh(), nn.Flatten()
     ),
     "centered cnn": lambda: Centered(IMAGES["wide cnn"]()),
     "linearized cnn": lambda: Linearized(IMAGES["wide cnn"]()),
@@ -319,32 +426,102 @@ def test_float32_models(name):
         ("in-place activations", []),
         ("hook", []),
         ("tied weight", ["a.weight"]),
-        ("cnn", ["0.weight", "0.bias"]),
-        ("wide cnn", []),
-        ("view", []),
-        ("wide batch norm", ["b.0.weight", "b.0.bias"]),
-        ("depthwise", ["a.weight", "a.bias", "b.weight", "b.bias"]),
-        ("convolution called twice", ["b.weight", "b.bias"]),
         ("mirrored", ["c"]),
         ("deep", [f"biases.{layer}" for layer in range(4)]),
     ],
 )
 def test_only_parameters_that_need_a_jacobian_get_one(name, dense, monkeypatch):
     model, X = build(name), samples(name)
-    wide = _convolution.ConvolutionGradients
-    kind = wide if wide.suits(model) else _gradients.VectorizedGradients
-    assert list(kind(model.eval(), torch.tensor(X[0])).dense) == dense
-    if kind is wide:
-        monkeypatch.setattr(empirical, "VectorizedGradients", None)
+    assert list(_gradients.VectorizedGradients(model.eval(), torch.tensor(X[0])).dense) == dense
     monkeypatch.delattr(empirical, "LoopedGradients")
     assert empirical_ntk(model, X).shape == (5, 5)
 
 
+@pytest.fixture
+def tape_only(monkeypatch):
+    monkeypatch.setattr(empirical, "VectorizedGradients", None)
+
+
+@pytest.fixture
+def three_workers(monkeypatch):
+    monkeypatch.setattr(_convolution, "SMALL_JOB_BYTES", 0)
+    threads = torch.get_num_threads()
+    torch.set_num_threads(3)
+    yield
+    torch.set_num_threads(threads)
+
+
+@pytest.mark.parametrize("few", [0, np.inf])
+@pytest.mark.parametrize(
+    "name",
+    sorted(
+        IMAGES.keys()
+        - UNTAPED
+        - {"written through a view", "linearized cnn", "channels last, untaped"}
+    ),
+)
+def test_a_tape_replayed_on_several_cores(name, few, tape_only, three_workers, monkeypatch):
+    monkeypatch.setattr(_plan, "_FEW_POSITIONS", few)
+    model, X = build(name), samples(name, 8)
+    assert_close(empirical_ntk(model, X), dense_ntk(build(name), X, X))
+    assert torch.get_num_threads() == 3
+
+
+def random_layer(rng, channels):
+    """A layer for images, and the channels that it returns."""
+    groups, size = rng.choice([1, channels]).item(), rng.choice([1, 3]).item()
+    width = groups * rng.choice([1, 2] if groups > 1 else [1, 4, 6]).item()
+    stride, biased = rng.integers(1, 3).item(), rng.random() < 0.7
+    convolution = nn.Conv2d(channels, width, size, stride, size // 2, groups=groups, bias=biased)
+    if rng.random() < 0.45:
+        return convolution.requires_grad_(rng.random() < 0.8), width
+    others = [
+        nn.Tanh(),
+        nn.Sequential(nn.PReLU(channels), nn.ELU(inplace=True)),
+        batch_norm(nn.BatchNorm2d, channels),
+        nn.AdaptiveAvgPool2d(rng.integers(1, 4, 2).tolist()),
+        nn.AvgPool2d(2, ceil_mode=True),
+        nn.MaxPool2d(2, ceil_mode=True),
+        nn.ConvTranspose2d(channels, channels, 2, groups=groups),
+        nn.Sequential(nn.ReplicationPad2d(1), nn.GroupNorm(1, channels, eps=1.0)),
+        nn.Upsample(scale_factor=2, mode="bilinear"),
+    ]
+    return others[rng.integers(len(others))], channels
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_random_stacks_of_layers(seed, tape_only, three_workers):
+    rng = np.random.default_rng(seed)
+    X, channels = rng.normal(size=(rng.integers(1, 8), 2, *rng.integers(1, 7, 2))), 3
+    with seeded(seed):
+        model = nn.Sequential(nn.Conv2d(2, channels, 3, padding=1))
+        for _ in range(6):
+            layer, channels = random_layer(rng, channels)
+            model.append(layer)
+    model.extend([nn.AdaptiveAvgPool2d(1), nn.Flatten()]).double()
+    expected = dense_ntk(model, X, X)
+    model.to(memory_format=torch.channels_last if seed % 2 else torch.contiguous_format)
+    assert_close(empirical_ntk(model, X), expected, 1e-10)
+    assert_close(empirical_ntk(model.float(), X), expected, 1e-4)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+@pytest.mark.skipif("fork" not in multiprocessing.get_all_start_methods(), reason="needs fork")
+def test_a_forked_process_does_not_wait_for_its_parents_workers(three_workers):
+    def share_out():
+        with one_job_a_core() as workers:
+            assert list(workers.map(abs, range(-9, 0))) == list(range(9, 0, -1))
+
+    share_out()
+    child = multiprocessing.get_context("fork").Process(target=share_out, daemon=True)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+
+
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 @pytest.mark.parametrize("seed", range(24))
-def test_convolutions_of_any_geometry(seed, monkeypatch):
-    monkeypatch.setattr(_convolution, "NARROW", 0)
-    monkeypatch.setattr(empirical, "VectorizedGradients", None)
+def test_convolutions_of_any_geometry(seed, tape_only):
     rng = np.random.default_rng(seed)
     size, stride, dilation = (tuple(rng.integers(1, top, 2).tolist()) for top in (4, 3, 3))
     padding = ["same", "valid", 1, (0, 2)][seed % 4]

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from beyond_ntk.kernels.gram import spans
+from beyond_ntk.networks._cores import Workers
 
 
 class Factors(NamedTuple):
@@ -36,15 +37,19 @@ def contract(left: list[Factors], right: list[Factors]) -> Tensor:
     return total
 
 
-def contract_triangle(batch: list[Factors]) -> Tensor:
-    """Inner products within a batch, in strips that stop at the diagonal to save up to half."""
-    n = len(batch[0].signals)
-    total = batch[0].signals.new_empty((n, n), dtype=torch.float64)
-    for rows in spans(n, 128 if total.is_cpu else 1024):
-        columns = slice(rows.stop)
-        strip = contract([f.rows(rows) for f in batch], [f.rows(columns) for f in batch])
-        total[rows, columns], total[columns, rows] = strip, strip.T
-    return total
+def contract_in_strips(left: list[Factors], right: list[Factors], workers: Workers) -> Tensor:
+    """The same for long gradients. Within one batch, strips that stop at the diagonal save half."""
+    shape, symmetric = (len(left[0].signals), len(right[0].signals)), left is right
+    total = left[0].signals.new_zeros(shape, dtype=torch.float64)
+    jobs = [
+        (slice(columns.stop if symmetric else None), columns, a, b)
+        for columns in reversed(spans(shape[1], 64 if total.is_cpu else 1024))
+        for a, b in zip(left, right, strict=True)
+    ]
+    terms = workers.map(lambda job: contract([job[2].rows(job[0])], [job[3].rows(job[1])]), jobs)
+    for (rows, columns, _, _), term in zip(jobs, terms, strict=True):
+        total[rows, columns] += term
+    return total.triu() + total.triu(1).T if symmetric else total
 
 
 def _term(a: Factors, b: Factors) -> Tensor:

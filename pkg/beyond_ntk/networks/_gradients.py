@@ -23,6 +23,13 @@ PASS_BYTES = 2**26  # the activations of one pass through the model
 GPU_PASS_BYTES = 2**30
 
 
+def samples_a_pass(batch: Tensor, budget: int, sample_bytes: int) -> int:
+    """How many samples' activations fit in ``budget``. A GPU has a budget of its own."""
+    if not batch.is_cpu:
+        budget = min(GPU_PASS_BYTES, available_memory(batch.device) // 16)
+    return max(budget // sample_bytes, 1)
+
+
 class LoopedGradients:
     """One backward pass a sample and output: slow, but right for whatever autograd can run."""
 
@@ -56,8 +63,6 @@ class LoopedGradients:
 class VectorizedGradients:
     """All samples in one pass. Raises ``RuntimeError`` for a model that cannot be run that way."""
 
-    taps_convolutions = False
-
     def __init__(self, model: nn.Module, sample: Tensor) -> None:
         originals = trainable(model)
         self.model = model
@@ -67,16 +72,12 @@ class VectorizedGradients:
         # the graph still reaches has another use.
         stand_ins = {name: p.detach().requires_grad_() for name, p in originals.items()}
         batch = sample[None].clone()
-        with Trace(stand_ins, batch, self.taps_convolutions) as trace:
+        with Trace(stand_ins, batch) as trace:
             output = functional_call(model, stand_ins, batch)
         reached = set(map(id, leaves(as_rows(output, 1))))
         if any(id(p) in reached for p in originals.values()):
             raise RuntimeError("a parameter is used through a reference that torch cannot swap")
-        if self.taps_convolutions:  # a reshape that was a view may now be a copy
-            usual = model(sample[None].clone())
-            if (output - usual).norm() > torch.finfo(usual.dtype).eps ** 0.5 * usual.norm():
-                raise RuntimeError("the model depends on how its activations lie in memory")
-        uses = Counter(name for call in trace.calls for name in call[:2] if name)
+        uses = Counter(name for call in trace.calls for name in call if name)
         elsewhere = {name for name, p in stand_ins.items() if id(p) in reached}
         self.factored = {name for name in uses if uses[name] == 1 and name not in elsewhere}
         self.dense = {
@@ -86,48 +87,32 @@ class VectorizedGradients:
         }
         self.calls, self.probes = trace.calls, trace.probes
         self.outputs = output.numel()
-        self.gradient_bytes = sum(t.nbytes for t in self.dense.values())
-        for call, probe, h in zip(self.calls, self.probes, trace.inputs, strict=True):
-            if call.window and call.weight:
-                self.gradient_bytes += self.values[call.weight].nbytes
-            else:
-                self.gradient_bytes += probe.nbytes + h.nbytes
+        kept = [*self.dense.values(), *self.probes, *trace.inputs]
+        self.gradient_bytes = sum(t.nbytes for t in kept)
         self.forward_bytes = sum(t.numel() * t.itemsize for t in trace.activations.values())
 
     def __call__(self, batch: Tensor, outputs: slice) -> list[Factors]:
-        chunk = self._chunk(batch, PASS_BYTES, len(range(self.outputs)[outputs]))
+        wanted = len(range(self.outputs)[outputs])
+        chunk = samples_a_pass(batch, PASS_BYTES, self.forward_bytes * wanted)
         run = vmap(self._one_sample, chunk_size=chunk if chunk < len(batch) else None)
         with torch.no_grad():  # vjp keeps its own graph
             signals, jacobians, inputs = run(batch, outputs=outputs)
         factors = [Factors(jacobian.flatten(1)) for jacobian in jacobians.values()]
-        for (weight, bias, _), signal, h in zip(self.calls, signals, inputs, strict=True):
+        for (weight, bias), signal, h in zip(self.calls, signals, inputs, strict=True):
             if weight in self.factored:
                 factors.append(Factors(signal.flatten(1), h.flatten(1), bias in self.factored))
             elif bias in self.factored:
                 factors.append(Factors(signal.flatten(1)))
         return factors
 
-    def _chunk(self, batch: Tensor, budget: int, outputs: int) -> int:
-        """The samples of one pass. A GPU has its own budget."""
-        if not batch.is_cpu:
-            budget = min(GPU_PASS_BYTES, available_memory(batch.device) // 16)
-        return max(budget // (self.forward_bytes * outputs), 1)
-
-    def _forward(
-        self, sample: Tensor, probes: list[Tensor], dense: dict[str, Tensor]
-    ) -> tuple[Tensor, list[Tensor]]:
-        """A sample's outputs, and the input of each product."""
-        values = self.values | dense
-        with Products(values, probes, self.taps_convolutions) as run:
-            output = functional_call(self.model, values, sample[None].clone())
-        if run.calls != self.calls:
-            raise RuntimeError("the model took another route than when it was traced")
-        return output.reshape(-1), run.inputs
-
     def _one_sample(self, sample: Tensor, outputs: slice) -> tuple[Any, ...]:
-        def forward(*tapped: Any) -> tuple[Tensor, list[Tensor]]:
-            output, inputs = self._forward(sample, *tapped)
-            return output[outputs], inputs
+        def forward(probes: list[Tensor], dense: dict[str, Tensor]) -> tuple[Tensor, list[Tensor]]:
+            values = self.values | dense
+            with Products(values, probes) as run:
+                output = functional_call(self.model, values, sample[None].clone())
+            if run.calls != self.calls:
+                raise RuntimeError("the model took another route than when it was traced")
+            return output.reshape(-1)[outputs], run.inputs
 
         output, pull_back, *inputs = vjp(forward, self.probes, self.dense, has_aux=True)
         basis = torch.eye(len(output), dtype=output.dtype, device=output.device)

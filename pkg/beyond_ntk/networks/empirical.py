@@ -1,6 +1,9 @@
 """The tangent kernel of a finite network."""
 
 import warnings
+from contextlib import AbstractContextManager, nullcontext
+from functools import partial
+from itertools import product
 
 import numpy as np
 import torch
@@ -11,7 +14,8 @@ from beyond_ntk._device import Device
 from beyond_ntk._memory import available_memory, require_memory
 from beyond_ntk._validation import Array, check_count
 from beyond_ntk.networks._convolution import ConvolutionGradients
-from beyond_ntk.networks._factors import contract, contract_triangle
+from beyond_ntk.networks._cores import Workers, one_thread
+from beyond_ntk.networks._factors import contract, contract_in_strips
 from beyond_ntk.networks._gradients import LoopedGradients, VectorizedGradients
 from beyond_ntk.networks._placement import matching_cpu, placed
 from beyond_ntk.networks.evaluation import as_inputs, borrowed, trainable
@@ -37,9 +41,9 @@ def empirical_ntk(
     gradient, and :math:`f(x)` is the model in evaluation mode on a batch of that one sample.
 
     A linear layer that acts once on a sample contributes the Gram matrix of its inputs times that
-    of its back-propagated signals, with no Jacobian. The gradients of a convolution also come
-    from its inputs and signals. All other parameters contribute through their Jacobians, a batch
-    at a time. Models that ``torch.vmap`` cannot run, such as those that branch on their input, are
+    of its back-propagated signals, with no Jacobian. So does a convolution with few positions.
+    All other parameters contribute through their Jacobians, a batch at a time.
+    Models that ``torch.vmap`` cannot run, such as those that branch on their input, are
     differentiated one sample at a time.
 
     Parameters
@@ -83,15 +87,17 @@ def empirical_ntk(
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "There is a performance drop")  # vmap, as it loops
-        rows = as_inputs(model, X, "X")
-        columns = rows if Z is None else as_inputs(model, Z, "Z")
+        with one_thread():
+            rows = as_inputs(model, X, "X")
+            columns = rows if Z is None else as_inputs(model, Z, "Z")
         if rows.shape[1:] != columns.shape[1:]:
             shapes = f"{tuple(rows.shape[1:])} and {tuple(columns.shape[1:])}"
             raise ValueError(f"X and Z must hold samples of one shape, not {shapes}")
         for where in ("cpu", rows.device):
             require_memory(8 * len(rows) * len(columns), "the empirical NTK", where)
-        special = [ConvolutionGradients] if ConvolutionGradients.suits(model) else []
-        for kind in (*special, VectorizedGradients):
+        images = any(p.ndim == 4 for p in trainable(model).values())
+        kinds: list[type[ConvolutionGradients | VectorizedGradients]] = [VectorizedGradients]
+        for kind in [ConvolutionGradients, *kinds] if images else kinds:
             try:
                 with borrowed(model):
                     return _kernel(kind(model, rows[0]), rows, columns, batch_size)
@@ -104,7 +110,10 @@ def empirical_ntk(
 
 
 def _kernel(
-    gradients: LoopedGradients | VectorizedGradients, X: Tensor, Z: Tensor, batch_size: int | None
+    gradients: ConvolutionGradients | VectorizedGradients | LoopedGradients,
+    X: Tensor,
+    Z: Tensor,
+    batch_size: int | None,
 ) -> Array:
     """Sum the kernel over groups of outputs and pairs of batches."""
     shape = len(X), len(Z)
@@ -122,17 +131,20 @@ def _kernel(
     group = max(budget // (size * cost), 1)
     size = batch_size or min(max(budget // cost, 1), size)
 
-    for first in range(0, gradients.outputs, group):
-        outputs = slice(first, first + group)
-        for i in range(0, len(X), size):
+    cores: AbstractContextManager[Workers] = nullcontext(Workers())
+    if isinstance(gradients, ConvolutionGradients):
+        cores = gradients.sharing_cores(size)
+    with cores as workers:
+        inner = partial(contract_in_strips, workers=workers) if convolutional else contract
+        for first, i in product(range(0, gradients.outputs, group), range(0, len(X), size)):
+            outputs = slice(first, first + group)
             left = gradients(X[i : i + size], outputs)
             for j in range(i if Z is X else 0, len(Z), size):
                 diagonal = Z is X and i == j
                 right = left if diagonal else gradients(Z[j : j + size], outputs)
                 if not left:  # no trainable parameter reaches the output
                     continue
-                wide = diagonal and convolutional
-                block = contract_triangle(left) if wide else contract(left, right)
+                block = inner(left, right)
                 K[i : i + size, j : j + size] += (block + block.T) / 2 if diagonal else block
                 if Z is X and not diagonal:
                     K[j : j + size, i : i + size] += block.T
