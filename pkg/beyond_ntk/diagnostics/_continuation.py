@@ -57,9 +57,9 @@ def continuations(
     kept, index = np.unique(picks, return_inverse=True)
     cross = scale[kept, :m, None] * scale[kept, None] * process[:m] + 100
     gains = np.linalg.solve(covariance[kept], cross)[index]
-    free = scale[picks] * _normal(process, count, rng)
-    surprise = misfit[picks] - free[:, :m] - _normal(noise, count, rng)
-    surprise[:, -1:] -= misplacement[picks, None] * _normal(np.eye(1), count, rng)
+    free = scale[picks] * normal_rows(process, count, rng)
+    surprise = misfit[picks] - free[:, :m] - normal_rows(noise, count, rng)
+    surprise[:, -1:] -= misplacement[picks, None] * normal_rows(np.eye(1), count, rng)
     return (seen[-2] + mean[picks] + free + np.einsum("di,dij->dj", surprise, gains))[:, m:]
 
 
@@ -99,7 +99,7 @@ def _spread(x: Array) -> Array:
     return _MEMORY * np.abs(x) + _MEMORY**2 * np.expm1(-np.abs(x) / _MEMORY)
 
 
-def _normal(covariance: Array, count: int, rng: np.random.Generator) -> Array:
+def normal_rows(covariance: Array, count: int, rng: np.random.Generator) -> Array:
     """Gaussian rows in opposite pairs. The symmetric root varies smoothly with the covariance."""
     values, vectors = np.linalg.eigh(covariance)
     root = vectors * np.sqrt(values.clip(min=0)) @ vectors.T

@@ -9,15 +9,15 @@ from .._validation import Array, read_labels
 from ..kernels import NTK
 from ..regression.eigensystem import Eigensystem, eigensystem
 from ..regression.fitting import make_solver
-from ..regression.kernel_matrices import KernelLike, dense_gram
+from ..regression.kernel_matrices import KernelLike
 
 STEPS_PER_OCTAVE = 3
 
 
 def read_sample(
     kernel: KernelLike | None, X: ArrayLike, y: ArrayLike, *, fewest: int
-) -> tuple[Array, Array]:
-    """The Gram matrix and the labels in columns, from whatever the estimators take."""
+) -> tuple[KernelLike, Array, Array]:
+    """The kernel, its points and the labels in columns, from whatever the estimators take."""
     kernel = NTK(bias_std=1.0) if kernel is None else kernel
     points = make_solver(kernel, X).X
     n = len(points)
@@ -26,7 +26,7 @@ def read_sample(
         raise ValueError(f"X must hold at least {fewest} samples, not {n}")
     if not labels.any():
         raise ValueError("y is zero: there is nothing to learn")
-    return dense_gram(kernel, points), labels
+    return kernel, points, labels
 
 
 def diagonalize(gram: Array) -> Eigensystem:
@@ -102,3 +102,16 @@ def deep_reading(system: Eigensystem, Y: Array) -> DeepReading:
     squares, room = np.mean((last @ (last.T @ Y)) ** 2, axis=1), np.sum(last**2, axis=1)
     kappa = 1 / abs(np.mean(1 / (values - middle - 0.5j * (edge - middle))))
     return DeepReading(squares[room > 1e-8] / room[room > 1e-8], last.shape[1], float(kappa))
+
+
+class Pilot(NamedTuple):
+    """A sample's eigensystem and labels, with both readings of them."""
+
+    system: Eigensystem
+    Y: Array
+    path: RidgePath
+    deep: DeepReading
+
+    @classmethod
+    def read(cls, system: Eigensystem, Y: Array) -> "Pilot":
+        return cls(system, Y, ridge_path(system, Y), deep_reading(system, Y))

@@ -6,19 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import ndtri
 
+from .._device import Device
 from .._validation import Array, Seed, as_array, check_number
-from ..regression.eigensystem import Eigensystem
-from ..regression.kernel_matrices import KernelLike
+from ..regression.kernel_matrices import KernelLike, dense_gram
 from ._continuation import continuations
-from ._pilot import (
-    STEPS_PER_OCTAVE,
-    DeepReading,
-    RidgePath,
-    deep_reading,
-    diagonalize,
-    read_sample,
-    ridge_path,
-)
+from ._pilot import STEPS_PER_OCTAVE, DeepReading, Pilot, RidgePath, diagonalize, read_sample
+from ._rehearsal import rehearse
 
 _DRAWS = 4000
 _OCTAVES = 4  # of effective dimension, to which the continuation is fitted
@@ -67,18 +60,26 @@ def forecast_learning_curve(
     either a power law or the step that one eigenspace makes. The forecast is the least error over
     :math:`J`, scaled to meet the pilot's own error at the pilot's size.
 
+    Where it can, the forecast *rehearses* instead. A teacher, which learns the few directions that
+    matter, labels imitated inputs, and the kernel is run on two and four times as many samples as
+    the pilot has. This needs a table of 2 to :math:`n / 40` columns, an imitation of it whose Gram
+    matrix has the pilot's effective dimension, and a teacher well ahead of the kernel. Images and
+    ``"precomputed"`` are never rehearsed.
+
     Parameters
     ----------
     kernel, X, y
         As in :class:`~beyond_ntk.regression.KernelRidge`: a random sample of at least 32 points,
-        in any order. The cost is that of one eigendecomposition of their Gram matrix.
+        in any order. The cost is one eigendecomposition of their Gram matrix. A rehearsal adds a
+        fit to four times as many points: a few seconds and 0.7 GB for a pilot of 2000.
     sizes
         The numbers of training samples to forecast for.
     level
         The probability of the interval. It covers the pilot's sampling error, the continuation,
         and the chance in one training set and one test set of the new size.
     rng
-        Draws the continuations. With the default, the same data give the same forecast.
+        Draws the continuations and the imitated inputs. With the default, the same data give the
+        same forecast.
 
     Returns
     -------
@@ -109,19 +110,28 @@ def forecast_learning_curve(
         raise ValueError(f"sizes must be a list of positive whole numbers, not {sizes!r}")
     if check_number(level, "level", strict=True) >= 1:
         raise ValueError(f"level must be a probability below 1, such as 0.9, not {level!r}")
-    gram, labels = read_sample(kernel, X, y, fewest=32)
-    if wanted.max() > len(gram) * 2**_REACH:
-        raise ValueError(f"sizes must be at most {2**_REACH} times the pilot's {len(gram)} samples")
-    return forecast_from_system(diagonalize(gram), labels, wanted, level, rng)
+    kernel, points, labels = read_sample(kernel, X, y, fewest=32)
+    if wanted.max() > len(points) * 2**_REACH:
+        raise ValueError(
+            f"sizes must be at most {2**_REACH} times the pilot's {len(points)} samples"
+        )
+    pilot = Pilot.read(diagonalize(dense_gram(kernel, points)), labels)
+    return forecast_from_pilot(kernel, points, pilot, wanted, level, rng)
 
 
-def forecast_from_system(
-    system: Eigensystem, Y: Array, sizes: Array, level: float = 0.9, rng: Seed = 0
+def forecast_from_pilot(
+    kernel: KernelLike,
+    X: Array,
+    pilot: Pilot,
+    sizes: Array,
+    level: float = 0.9,
+    rng: Seed = 0,
+    device: Device = "cpu",
 ) -> Forecast:
     """:func:`forecast_learning_curve`, for tasks that share a pilot's eigendecomposition."""
-    generator, n, path = np.random.default_rng(rng), len(Y), ridge_path(system, Y)
+    generator, n, path = np.random.default_rng(rng), len(X), pilot.path
     losses = path.losses[:, path.losses.mean(axis=0).argmin()]
-    dimensions, counts, curves = _unexplained(path, deep_reading(system, Y), generator)
+    dimensions, counts, curves = _unexplained(path, pilot.deep, generator)
 
     def least_error(size: float) -> Array:
         rank = path.dimensions[-1] + path.novelty * max(size - n, 0)
@@ -137,6 +147,10 @@ def forecast_from_system(
     changes = np.array([least_error(size) for size in sizes]) - np.median(least_error(n))
     variances = np.var(losses / losses.mean()) / sizes  # the chance in the new data
     normal = generator.permutation(ndtri((np.arange(_DRAWS) + 0.5) / _DRAWS))
+    larger = sizes > n
+    if larger.any() and (rehearsal := rehearse(kernel, X, pilot, generator, device)):
+        errors = rehearsal.draws(np.log2(sizes[larger] / n), _DRAWS, generator)
+        changes[larger] = errors - np.log(losses.mean())
     draws = changes + np.sqrt(variances)[:, None] * normal
     middle = np.median(changes, axis=1)
     lower, upper = np.quantile(draws, [(1 - level) / 2, (1 + level) / 2], axis=1)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .._validation import Array, Seed
-from ..regression.kernel_matrices import KernelLike
+from ..regression.kernel_matrices import KernelLike, dense_gram
 from ..spectra import fit_slope
 from ._pilot import STEPS_PER_OCTAVE, diagonalize, read_sample, ridge_path
 from ._report import Report
@@ -144,7 +144,8 @@ def kernel_report(
     >>> report.power_law, round(report.decay.value)
     (True, 2)
     """
-    gram, labels = read_sample(kernel, X, y, fewest=_FEWEST_SAMPLES)
+    kernel, points, labels = read_sample(kernel, X, y, fewest=_FEWEST_SAMPLES)
+    gram = dense_gram(kernel, points)
     n, generator = len(gram), np.random.default_rng(rng)
     alignment = _alignment(gram, labels, generator)
     system = diagonalize(gram)

@@ -15,17 +15,18 @@ from ...datasets import (
     sample_cube,
     sample_sphere,
 )
-from ...diagnostics._pilot import diagonalize, ridge_path
-from ...diagnostics.forecast import forecast_from_system
+from ...diagnostics._pilot import Pilot, diagonalize, ridge_path
+from ...diagnostics.forecast import forecast_from_pilot
 from ...kernels import NTK, BrownianBridge, Kernel, Laplace
 from ...regression import Ridge, regress
+from ...regression.fitting import read_points
 from ...spectra import fit_slope
 from ...targets import power_law_target
 
 Tasks = Mapping[str, Array]
 
 _GROUPS = {"even or odd": (1, 3, 5, 7, 9), "low or high": (5, 6, 7, 8, 9)}
-_NEW_GROUPS = {"0, 1, 8, 9": (0, 1, 8, 9), "2, 3, 5, 7": (2, 3, 5, 7)}
+_NEW_GROUPS = {"0, 4, 5, 8": (0, 4, 5, 8), "1, 3, 4, 6": (1, 3, 4, 6)}
 
 
 def image_tasks(
@@ -88,11 +89,13 @@ def pilot_forecasts(
     parts, tables = pilot // np.array([8, 4, 2, 1]), []
     for index in range(pilots):
         rows = max(sizes) + pilot * index + np.arange(pilot)
-        gram = to_device(kernel(X[rows], device=device), device)
+        points = read_points(kernel, X[rows], "X")
+        gram = to_device(kernel(points, device=device), device)
         systems = [diagonalize(gram[:m, :m]) for m in parts]
         for task, Y in tasks.items():
             paths = [ridge_path(system, Y[rows[: len(system.values)]]) for system in systems]
-            found = forecast_from_system(systems[-1], Y[rows], np.array(sizes, dtype=float))
+            read, wanted = Pilot.read(systems[-1], Y[rows]), np.array(sizes, dtype=float)
+            found = forecast_from_pilot(kernel, points, read, wanted, device=device)
             line = fit_slope(parts, [path.losses.mean(axis=0).min() for path in paths])
             columns = {"task": task, "pilot": index, "size": sizes, "forecast": found.mse}
             columns |= {"lower": found.lower, "upper": found.upper, "pilot_mse": found.pilot_mse}
@@ -101,15 +104,15 @@ def pilot_forecasts(
 
 
 def paper_size(seed: int, device: Device = "cpu") -> pd.DataFrame:
-    """Twenty-seven tasks on seven sets of inputs, with twenty disjoint pilots from each set.
+    """Twenty-six tasks on seven sets of inputs, with twenty disjoint pilots from each set.
 
-    The column ``development`` marks nine tasks that helped to design the forecast. The others were
+    The column ``development`` marks eight tasks that helped to design the forecast. The others were
     written down first and scored once the method was frozen; of these, the three with ten classes
     are new only in their draws of pilots, training set and test set.
     No pilot shares a sample with the training set. CIFAR-10 has too few images to keep the test
     set apart as well, so five of its pilots lie in it.
     """
-    rng, sizes, n, tables = np.random.default_rng([seed, 1]), [4000, 8000, 16_000], 70_000, []
+    rng, sizes, n, tables = np.random.default_rng([seed, 2]), [4000, 8000, 16_000], 70_000, []
 
     def add(name: str, kernel: Kernel, X: np.ndarray, tasks: Tasks, ridges: list[float]) -> None:
         truth = measured_errors(kernel, X, tasks, sizes, test=14_000, ridges=ridges, device=device)
@@ -130,38 +133,39 @@ def paper_size(seed: int, device: Device = "cpu") -> pd.DataFrame:
     x, bridge = rng.random(n), BrownianBridge()
     tasks = {
         f"s = {s}": noisy(power_law_target(bridge, s, random_signs=True, rng=rng)(x), sigma)
-        for s, sigma in ((0.4, 0.15), (1.2, 0.4))
+        for s, sigma in ((0.45, 0.2), (1.3, 0.35))
     }
-    tasks["square wave"] = noisy(np.sign(np.sin(6 * np.pi * x)), 0.25)
+    tasks["sawtooth"] = noisy(2 * (4 * x % 1) - 1, 0.25)
     add("interval", bridge, x, tasks, list(np.logspace(-4, 2, 19)))
 
-    X = sample_sphere(n, 13, rng=rng)
-    u, v, w = np.sqrt(13) * X[:, :3].T
+    X = sample_sphere(n, 14, rng=rng)
+    u, v, w, z = np.sqrt(14) * X[:, :4].T
     tasks = {
-        "staircase": noisy((u + u * v + u * v * w) / np.sqrt(3), 0.4),
-        "harmonic": noisy(u * (v**2 - w**2) / 2, 0.5),
-        "bump": noisy(3 * np.exp(-(u**2 + v**2) / 2), 0.4),
+        "three degrees": noisy((z + (u**2 - w**2) / 2 + v * w * z) / np.sqrt(3), 0.35),
+        "two cubics": noisy((u * v * w + z * (u**2 - v**2) / 2) / np.sqrt(2), 0.5),
+        "peak": noisy(4 / (1 + u**2 + v**2), 0.4),
     }
-    add("sphere 13", NTK(depth=2, bias_std=0.5), X, tasks, [0.003, 0.012, 0.05, 0.2])
+    add("sphere 14", NTK(depth=3, bias_std=0.3), X, tasks, [0.003, 0.012, 0.05, 0.2])
 
-    X = sample_cube(n, 8, rng=rng)
-    a, b, c, d, e = X[:, :5].T
-    friedman = 10 * np.sin(np.pi * a * b) + 20 * (c - 0.5) ** 2 + 10 * d + 5 * e
+    X = sample_cube(n, 9, rng=rng)
+    a, b, c, d = X[:, :4].T
+    p, q, r = np.pi * (2 * X[:, :3].T - 1)
     tasks = {
-        "Friedman": noisy(friedman, 1),
-        "kink": noisy(4 * np.abs(a - b), 0.4),
-        "ripple": noisy(np.cos(2 * np.pi * (a + b)), 0.3),
+        "Ishigami": noisy(np.sin(p) * (1 + 0.1 * r**4) + 7 * np.sin(q) ** 2, 1),
+        "maximum": noisy(5 * X[:, :3].max(axis=1), 0.4),
+        "waves": noisy(np.sin(2 * np.pi * a) * np.cos(2 * np.pi * b) + 2 * c * d, 0.3),
     }
-    add("cube 8", Laplace(length_scale=2.0), X, tasks, [0.003, 0.012, 0.05, 0.2])
+    add("cube 9", Laplace(length_scale=2.5), X, tasks, [0.003, 0.012, 0.05, 0.2])
 
-    X = sample_sphere(n, 12, rng=rng)
-    u, v, w = np.sqrt(12) * X[:, :3].T
-    tasks = {
-        "cubic": noisy(u * v * w, 0.5),
-        "two degrees": noisy(u + (v**2 - 1) / np.sqrt(2), 0.3),
-        "sine": noisy(np.sin(u + v), 0.4),
+    # The worst cases of development: these vary in all directions, so no teacher is ahead.
+    X = sample_sphere(n, 17, rng=rng)
+    angles = 1.5 * X @ rng.standard_normal((17, 40)) + np.arange(40)
+    targets = {
+        "additive": np.cos(1.5 * np.sqrt(17) * X + 1) @ np.arange(1, 18) ** -0.5,
+        "forty sines": np.sin(angles).sum(axis=1),
     }
-    add("sphere 12", NTK(bias_std=1.0), X, tasks, [0.0025, 0.01, 0.04])
+    tasks = {name: noisy((f - f.mean()) / f.std(), 0.35) for name, f in targets.items()}
+    add("sphere 17", NTK(bias_std=1.0), X, tasks, [0.0005, 0.003, 0.012])
 
     table = pd.concat(tables, ignore_index=True).round(6)
-    return table.assign(development=table["task"].isin(_GROUPS) | (table["data"] == "sphere 12"))
+    return table.assign(development=table["task"].isin(_GROUPS) | (table["data"] == "sphere 17"))
