@@ -55,22 +55,33 @@ def _convolutions_alone(model: nn.Sequential, X: torch.Tensor, outputs: int) -> 
     return seconds
 
 
-def convolutional_tangent_kernel(pool: bool, n: int, outputs: int) -> Row:
-    """Small convolutions with max pooling, or a stack of wide ones with strides."""
-    torch.manual_seed(0)
-    if pool:
-        shape, head = (1, 28, 28), [nn.Linear(800, 100), nn.ReLU(), nn.Linear(100, outputs)]
-        layers = [nn.Conv2d(1, 20, 5), nn.ReLU(), nn.MaxPool2d(2)]
-        layers += [nn.Conv2d(20, 50, 5), nn.ReLU(), nn.MaxPool2d(2)]
+def _cnn(kind: str, outputs: int) -> tuple[nn.Sequential, tuple[int, int, int]]:
+    """A network, and the shape of its images."""
+    conv, relu, pool, flat = nn.Conv2d, nn.ReLU(), nn.MaxPool2d(2), nn.Flatten()
+    if kind == "LeNet-like":
+        layers = [conv(1, 20, 5), relu, pool, conv(20, 50, 5), relu, pool, flat]
+        head = nn.Linear(800, 100), relu, nn.Linear(100, outputs)
+        return nn.Sequential(*layers, *head), (1, 28, 28)
+    if kind == "VGG-like":
+        widths = itertools.pairwise([3, 64, 128, 256])
+        layers, features = [m for a, b in widths for m in (conv(a, b, 3, 1, 1), relu, pool)], 4096
+    elif kind == "strided":
+        layers = [conv(3, 32, 3, 1, 1), relu, conv(32, 32, 3, 1, 1), relu]
+        layers, features = [*layers, conv(32, 64, 3, 2, 1), relu, nn.AvgPool2d(4)], 1024
     else:
-        shape, head = (3, 32, 32), [nn.Linear(1024, outputs)]
-        layers = [nn.Conv2d(3, 32, 3, 1, 1), nn.ReLU(), nn.Conv2d(32, 32, 3, 1, 1), nn.ReLU()]
-        layers += [nn.Conv2d(32, 64, 3, 2, 1), nn.ReLU(), nn.AvgPool2d(4)]
-    model, X = nn.Sequential(*layers, nn.Flatten(), *head), torch.randn(n, *shape)
+        layers = [conv(3, 32, 3, 2, 1), relu, conv(32, 32, 3, 1, 1, groups=32), relu]
+        layers += [conv(32, 64, 1), relu, conv(64, 64, 3, 2, 1, groups=64), relu]
+        layers, features = [*layers, conv(64, 128, 1), relu, nn.AdaptiveAvgPool2d(1)], 128
+    return nn.Sequential(*layers, flat, nn.Linear(features, outputs)), (3, 32, 32)
 
+
+def convolutional_tangent_kernel(kind: str, n: int, outputs: int) -> Row:
+    torch.manual_seed(0)
+    model, shape = _cnn(kind, outputs)
+    X = torch.randn(n, *shape)
     tries = (fastest(partial(_by_jacobians, model, X, chunk)) for chunk in (None, 64 // outputs))
     return Row(
-        f"Empirical NTK, {'pooled' if pool else 'strided'} CNN, {n} x {outputs} outputs, float32",
+        f"Empirical NTK, {kind} CNN, {n} x {outputs} outputs, float32",
         "`torch.func` Jacobians",
         fastest(lambda: empirical_ntk(model, X)),
         min(tries, key=lambda found: found[0]),
@@ -81,5 +92,6 @@ def convolutional_tangent_kernel(pool: bool, n: int, outputs: int) -> Row:
 
 def rows() -> Iterator[Row]:
     yield tangent_kernel()
-    for pool, (n, outputs) in itertools.product([True, False], [(256, 1), (32, 10)]):
-        yield convolutional_tangent_kernel(pool, n, outputs)
+    kinds = "LeNet-like", "VGG-like", "strided", "depthwise"
+    for kind, (n, outputs) in itertools.product(kinds, [(256, 1), (32, 10)]):
+        yield convolutional_tangent_kernel(kind, n, outputs)

@@ -22,6 +22,12 @@ def _gram(n: int) -> tuple[Array, Array]:
     return NTK()(X), y
 
 
+def _ripple(n: int) -> tuple[Array, Array]:
+    rng = np.random.default_rng(0)
+    X = rng.standard_normal((n, 4))
+    return X, np.cos(2 * (X[:, 0] + X[:, 1])) + 0.2 * rng.standard_normal(n)
+
+
 def _shares(features: Array, y: Array) -> Array:
     energies = np.cumsum((y @ np.linalg.svd(features, full_matrices=False).U) ** 2)
     return energies[np.subtract(TOP, 1)] / energies[-1]
@@ -103,6 +109,11 @@ CASES = [
         "forecast_learning_curve", "A pilot of n points", 200, labelled,
         lambda X, y: diagnostics.forecast_learning_curve(NTK(), X, y, [4000, 16_000]),
         "Floor: NumPy `eigh`", _eigh, tolerance=None, small=32,
+    ),
+    Case(
+        "forecast_learning_curve", "A pilot of n points, rehearsed", 200, _ripple,
+        lambda X, y: diagnostics.forecast_learning_curve(NTK(), X, y, [4000, 16_000]),
+        "Floor: NumPy `eigh`", _eigh, tolerance=None, small=160,
     ),
     Case(
         "kernel_report", "n points", 300, labelled, partial(diagnostics.kernel_report, NTK()),

@@ -1,7 +1,8 @@
 """Learn a target that varies in few directions, far better than a fixed kernel can.
 
 Regression and a change of metric take turns. Each fit's gradients show which directions matter,
-and the next fit stretches those and shrinks the others.
+and the next fit stretches those and shrinks the others. The idea is that of Radhakrishnan et al.
+(2022), whose work the survey reports.
 """
 
 from collections.abc import Callable, Iterator
