@@ -26,7 +26,7 @@ from ...targets import power_law_target
 Tasks = Mapping[str, Array]
 
 _GROUPS = {"even or odd": (1, 3, 5, 7, 9), "low or high": (5, 6, 7, 8, 9)}
-_NEW_GROUPS = {"0, 4, 5, 8": (0, 4, 5, 8), "1, 3, 4, 6": (1, 3, 4, 6)}
+_NEW_GROUPS = {"0, 3, 5, 9": (0, 3, 5, 9), "1, 2, 6, 8": (1, 2, 6, 8)}
 
 
 def image_tasks(
@@ -112,7 +112,7 @@ def paper_size(seed: int, device: Device = "cpu") -> pd.DataFrame:
     No pilot shares a sample with the training set. CIFAR-10 has too few images to keep the test
     set apart as well, so five of its pilots lie in it.
     """
-    rng, sizes, n, tables = np.random.default_rng([seed, 2]), [4000, 8000, 16_000], 70_000, []
+    rng, sizes, n, tables = np.random.default_rng([seed, 3]), [4000, 8000, 16_000], 70_000, []
 
     def add(name: str, kernel: Kernel, X: np.ndarray, tasks: Tasks, ridges: list[float]) -> None:
         truth = measured_errors(kernel, X, tasks, sizes, test=14_000, ridges=ridges, device=device)
@@ -133,29 +133,28 @@ def paper_size(seed: int, device: Device = "cpu") -> pd.DataFrame:
     x, bridge = rng.random(n), BrownianBridge()
     tasks = {
         f"s = {s}": noisy(power_law_target(bridge, s, random_signs=True, rng=rng)(x), sigma)
-        for s, sigma in ((0.45, 0.2), (1.3, 0.35))
+        for s, sigma in ((0.35, 0.2), (1.1, 0.3))
     }
-    tasks["sawtooth"] = noisy(2 * (4 * x % 1) - 1, 0.25)
+    tasks["chirp"] = noisy(np.sin(60 * x**2), 0.25)
     add("interval", bridge, x, tasks, list(np.logspace(-4, 2, 19)))
 
-    X = sample_sphere(n, 14, rng=rng)
-    u, v, w, z = np.sqrt(14) * X[:, :4].T
+    X = sample_sphere(n, 15, rng=rng)
+    u, v, w, z = np.sqrt(15) * X[:, :4].T
     tasks = {
-        "three degrees": noisy((z + (u**2 - w**2) / 2 + v * w * z) / np.sqrt(3), 0.35),
-        "two cubics": noisy((u * v * w + z * (u**2 - v**2) / 2) / np.sqrt(2), 0.5),
-        "peak": noisy(4 / (1 + u**2 + v**2), 0.4),
+        "staircase": noisy((w + w * z + w * z * u) / np.sqrt(3), 0.3),
+        "gate": noisy(np.maximum(u, 0) * (v + w), 0.4),
+        "two bumps": noisy(3 * np.exp(-((u - 1) ** 2) - v**2) - 2 * np.exp(-(z**2)), 0.4),
     }
-    add("sphere 14", NTK(depth=3, bias_std=0.3), X, tasks, [0.003, 0.012, 0.05, 0.2])
+    add("sphere 15", NTK(depth=2, bias_std=0.8), X, tasks, [0.0007, 0.003, 0.012, 0.05, 0.2])
 
-    X = sample_cube(n, 9, rng=rng)
+    X = sample_cube(n, 10, rng=rng)
     a, b, c, d = X[:, :4].T
-    p, q, r = np.pi * (2 * X[:, :3].T - 1)
     tasks = {
-        "Ishigami": noisy(np.sin(p) * (1 + 0.1 * r**4) + 7 * np.sin(q) ** 2, 1),
-        "maximum": noisy(5 * X[:, :3].max(axis=1), 0.4),
-        "waves": noisy(np.sin(2 * np.pi * a) * np.cos(2 * np.pi * b) + 2 * c * d, 0.3),
+        "ripple": noisy(np.sin(2 * np.pi * (a - b) + 3 * c), 0.3),
+        "cone": noisy(6 * np.hypot(a - 0.5, b - 0.4) + 2 * c * d, 0.35),
+        "camel": noisy(np.cos(3 * np.pi * a) * (1 + b) + 8 * (c - 0.5) * (d - 0.5), 0.5),
     }
-    add("cube 9", Laplace(length_scale=2.5), X, tasks, [0.003, 0.012, 0.05, 0.2])
+    add("cube 10", Laplace(length_scale=3.0), X, tasks, [0.0007, 0.003, 0.012, 0.05, 0.2])
 
     # The worst cases of development: these vary in all directions, so no teacher is ahead.
     X = sample_sphere(n, 17, rng=rng)
