@@ -17,10 +17,10 @@ _EXPONENTS = np.geomspace(0.02, 5, 32)
 _TYPICAL, _EXPONENT_SPREAD = 0.3, 1.5  # the median exponent, and the deviation of its logarithm
 _PULL = 0.25  # how far the exponent moves towards the typical one, beyond the data
 _FLOORS = np.array([*np.arange(0.025, 1, 0.05), 0.99, 0.997])
-_NO_FLOOR = 0.5  # the chance of none
+_NO_FLOOR = 0.9  # the chance of none
 
 # The prior over steps.
-_STEP_ODDS = 0.3  # against a power law
+_STEP_ODDS = 0.6  # against a power law
 _STEP_EXPONENTS = np.geomspace(1, 3.3, 5)
 _EDGES = np.geomspace(1 / 64, 1, 7)  # the J of the step, as a share of the last J on the path
 _SINKINGS = np.array([0, 0.1])  # exponents of the floor

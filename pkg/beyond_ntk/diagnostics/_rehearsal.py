@@ -23,11 +23,11 @@ _SAMPLES_A_COLUMN = 40  # with fewer, the teacher's metric fits the noise
 _LEAD = 1.15  # the kernel's error over the teacher's, at least
 _UNDERCUT = 0.85  # a deep reading below this share of the teacher's error shows what it missed
 _LIKENESS = 0.02  # how far, as a share, the effective dimension of imitated inputs may be off
-_SHIFTS = np.array([0.06, 0.25, 1])  # ridges, over the pilot's best effective ridge
+_SHIFTS = np.array([0.01, 0.05, 0.25, 1])  # ridges, over the pilot's best effective ridge
 _NOISES = 2  # draws of noise, whose errors are averaged
 
 # Deviations of the two logarithms, and as much again for each octave past the last size.
-_FLOOR_ERROR, _EXCESS_ERROR = 0.01, 0.06
+_FLOOR_ERROR, _EXCESS_ERROR = 0.01, 0.07
 
 
 class Rehearsal(NamedTuple):

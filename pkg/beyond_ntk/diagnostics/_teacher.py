@@ -14,9 +14,9 @@ from scipy.spatial.distance import cdist
 
 from .._validation import Array
 
-_CENTRES = 400  # at most; each carries one basis function
-_RADII = 0.7, 1.5  # of the cloud of inputs, in length scales. Both are tried.
-_ROUNDS = 6
+_CENTRES = 600  # at most; each carries one basis function
+_ROUNDS = 12
+_CENTRING = 0.7  # the share of the mean gradient left out, lest a trend crowd out the curved parts
 _STRETCH = 0.4  # the power of a direction's mean squared gradient
 _RIDGES = np.geomspace(1e-9, 1e-2, 22)
 
@@ -31,15 +31,14 @@ class Teacher(NamedTuple):
 
 def fit_teacher(X: Array, Y: Array) -> Teacher:
     """The best fit of all rounds. ``X`` has a column that varies, and ``Y`` has shape (n, k)."""
-    fits = (fit for radius in _RADII for fit in _rounds(X, Y, radius))
-    return min(fits, key=lambda fit: fit.error)
+    return min(_rounds(X, Y), key=lambda fit: fit.error)
 
 
-def _rounds(X: Array, Y: Array, radius: float) -> Iterator[Teacher]:
+def _rounds(X: Array, Y: Array) -> Iterator[Teacher]:
     n, middle, mean, varies = len(X), X.mean(axis=0), Y.mean(axis=0), np.ptp(X, axis=0) > 0
     units = np.eye(X.shape[1])[:, varies] / X[:, varies].std(axis=0)
     # Evenly through the sorted rows, so that their order does not matter.
-    chosen = np.lexsort(X.T)[np.linspace(0, n - 1, min(_CENTRES, n // 5)).astype(int)]
+    chosen = np.lexsort(X.T)[np.linspace(0, n - 1, min(_CENTRES, n // 3)).astype(int)]
     stretch = np.eye(units.shape[1])
 
     def predict(metric: Array, weights: Array, points: Array) -> Array:
@@ -49,7 +48,9 @@ def _rounds(X: Array, Y: Array, radius: float) -> Iterator[Teacher]:
 
     for _ in range(_ROUNDS):
         Z = (X - middle) @ units @ stretch
-        zoom = radius / np.sqrt(np.sum(Z**2) / n)
+        zoom = 1 / np.sqrt(
+            np.sum(Z**2) / n
+        )  # the cloud of inputs has the radius of one length scale
         Z, stretch = zoom * Z, zoom * stretch
         basis, slopes = _matern(Z, Z[chosen])
         weights, error = _tuned_ridge(basis, basis[chosen], Y - mean)
@@ -59,7 +60,8 @@ def _rounds(X: Array, Y: Array, radius: float) -> Iterator[Teacher]:
         gradients = (
             (pull @ Z[chosen] - pull.sum(axis=1)[:, None] * Z) @ stretch.T for pull in pulls
         )
-        energies, directions = np.linalg.eigh(sum(g.T @ g for g in gradients))
+        centred = (g - _CENTRING * g.mean(axis=0) for g in gradients)
+        energies, directions = np.linalg.eigh(sum(g.T @ g for g in centred))
         if not energies[-1] > 0:  # constant labels
             return
         stretch = directions * (energies / energies[-1]).clip(min=0) ** _STRETCH

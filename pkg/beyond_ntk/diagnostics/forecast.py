@@ -16,7 +16,7 @@ from ._rehearsal import rehearse
 _DRAWS = 4000
 _OCTAVES = 4  # of effective dimension, to which the continuation is fitted
 _REACH = 12  # octaves by which a size may exceed the pilot's
-_DEPENDENCE = 1.3  # leave-one-out errors share their training data, which widens their variance
+_DEPENDENCE = 1.5  # leave-one-out errors share their training data, which widens their variance
 _FORMULA_ERROR = 0.003  # of log U, at each J
 _DEEP_ERROR = 0.1  # of the deep reading, as a share of how far it lies below the path
 _DEPTH = 0.375  # the deep reading's J / n, over the squared ratio of the two effective ridges
