@@ -115,6 +115,15 @@ def test_it_declines_what_it_cannot_imitate_or_teach():
     assert rehearsal(on_the_simplex, X / X.sum(axis=1, keepdims=True), y) is None
 
 
+def test_a_rehearsal_that_cannot_fit_leaves_the_continuation(monkeypatch):
+    def refuse(*_):
+        raise MemoryError
+
+    X, y = noisy_ripple(N, np.random.default_rng(4))
+    monkeypatch.setattr("beyond_ntk.diagnostics._rehearsal.regress", refuse)
+    assert_allclose(numbers(Laplace(), X, y, 8 * N), numbers("precomputed", Laplace()(X), y, 8 * N))
+
+
 @pytest.mark.parametrize("kernel", [NTK(), Laplace(), lambda A, B: A @ B.T])
 @pytest.mark.parametrize("labels", [ripple, lambda X: X[:, 0], lambda X: np.ones(len(X))])
 def test_exact_labels_give_finite_forecasts(kernel, labels):

@@ -12,7 +12,7 @@ from scipy.stats import rankdata
 
 from .._device import Device
 from .._validation import Array
-from ..regression import Ridge, regress
+from ..regression import ConvergenceError, Ridge, regress
 from ..regression.eigensystem import Eigensystem
 from ..regression.kernel_matrices import KernelLike, dense_gram
 from ._continuation import normal_rows
@@ -51,7 +51,7 @@ class Rehearsal(NamedTuple):
 def rehearse(
     kernel: KernelLike, X: Array, pilot: Pilot, rng: np.random.Generator, device: Device
 ) -> Rehearsal | None:
-    """None unless imitated inputs look like the pilot's and the teacher is well ahead."""
+    """None unless the imitation is close, the teacher well ahead, and the larger fits possible."""
     system, Y, path, deep = pilot
     n, errors = len(X), path.losses.mean(axis=0)
     table = not isinstance(kernel, str) and X.ndim == 2 and np.ptp(X, axis=0).any()
@@ -74,7 +74,10 @@ def rehearse(
     wanted[:, -_NOISES:] = 0
     for size in 2 * n, 4 * n:
         ridges = Ridge(_SHIFTS * path.kappas[best] * n / size)
-        fit = regress(kernel, inputs[:size], labels[:size], ridges, device)
+        try:
+            fit = regress(kernel, inputs[:size], labels[:size], ridges, device)
+        except (ConvergenceError, MemoryError):  # the continuation needs only the pilot's memory
+            return None
         squares = np.mean((fit(inputs[4 * n :]) - wanted) ** 2, axis=1)
         bias, variance = (part.mean(axis=1) for part in np.hsplit(squares, [-_NOISES]))
         excess.append(np.min(bias + floor * variance))

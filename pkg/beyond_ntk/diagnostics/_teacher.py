@@ -42,15 +42,12 @@ def _rounds(X: Array, Y: Array) -> Iterator[Teacher]:
     stretch = np.eye(units.shape[1])
 
     def predict(metric: Array, weights: Array, points: Array) -> Array:
-        return (
-            mean + _matern((points - middle) @ metric, (X[chosen] - middle) @ metric)[0] @ weights
-        )
+        basis, _ = _matern((points - middle) @ metric, (X[chosen] - middle) @ metric)
+        return mean + basis @ weights
 
     for _ in range(_ROUNDS):
         Z = (X - middle) @ units @ stretch
-        zoom = 1 / np.sqrt(
-            np.sum(Z**2) / n
-        )  # the cloud of inputs has the radius of one length scale
+        zoom = 1 / np.sqrt(np.sum(Z**2) / n)  # to a cloud whose radius is one length scale
         Z, stretch = zoom * Z, zoom * stretch
         basis, slopes = _matern(Z, Z[chosen])
         weights, error = _tuned_ridge(basis, basis[chosen], Y - mean)

@@ -71,7 +71,8 @@ def forecast_learning_curve(
     kernel, X, y
         As in :class:`~beyond_ntk.regression.KernelRidge`: a random sample of at least 32 points,
         in any order. The cost is one eigendecomposition of their Gram matrix. A rehearsal adds a
-        fit to four times as many points: a few seconds and 0.7 GB for a pilot of 2000.
+        fit to four times as many points: a few seconds and 0.7 GB for a pilot of 2000, and more
+        with a smooth kernel and exact labels. If that fit is refused, there is no rehearsal.
     sizes
         The numbers of training samples to forecast for.
     level
@@ -89,11 +90,11 @@ def forecast_learning_curve(
     Notes
     -----
     From 2000 samples to 16000 the run ``forecast-accuracy`` finds a mean error of 5.0% on nine
-    held-out image tasks and 8.2% on nine synthetic ones, and 90% intervals cover 90% of the time.
-    Three synthetic targets with parts of several polynomial degrees are missed by 15% to 21%, in
-    either direction, and on two of them the intervals often miss as well. The forecast is too low
-    when samples are repeated. It is too high when only a larger sample can learn the target, as
-    with the next polynomial degree in high dimension, and with noiseless labels in few dimensions.
+    held-out image tasks and 3.2% on nine synthetic ones, and 90% intervals cover 95% of the time.
+    Without a rehearsal, the forecast is too high when only a larger sample can learn the target, as
+    with the next polynomial degree in high dimension: two such targets in that run are missed by
+    22% and 34%, and by their intervals. It is also too high with noiseless labels on an interval,
+    and too low when samples are repeated.
 
     Examples
     --------

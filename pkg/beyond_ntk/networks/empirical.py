@@ -42,9 +42,9 @@ def empirical_ntk(
 
     A linear layer that acts once on a sample contributes the Gram matrix of its inputs times that
     of its back-propagated signals, with no Jacobian. So does a convolution with few positions.
-    All other parameters contribute through their Jacobians, a batch at a time.
-    Models that ``torch.vmap`` cannot run, such as those that branch on their input, are
-    differentiated one sample at a time.
+    All other parameters contribute through their Jacobians, a batch at a time. Models that
+    ``torch.vmap`` cannot run, such as those that branch on their input, are differentiated one
+    sample at a time.
 
     Parameters
     ----------
@@ -119,10 +119,8 @@ def _kernel(
     shape = len(X), len(Z)
     # NumPy's memory is quicker to fill, as it comes in huge pages.
     K = torch.from_numpy(np.zeros(shape)) if X.is_cpu else X.new_zeros(shape, dtype=torch.float64)
-    budget, convolutional = (
-        BATCH_BYTES,
-        any(p.ndim > 2 for p in trainable(gradients.model).values()),
-    )
+    budget = BATCH_BYTES
+    convolutional = any(p.ndim > 2 for p in trainable(gradients.model).values())
     if convolutional or not X.is_cpu:
         budget = min(DEAR_BATCH_BYTES, available_memory(X.device) // 8)
     # Split the outputs before the samples: every pair of batches computes gradients anew.
