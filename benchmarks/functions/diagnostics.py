@@ -106,12 +106,13 @@ CASES = [
         "NumPy `svd`, plain and centred", _two_svds, tolerance=FLOAT32,
     ),
     Case(
-        "forecast_learning_curve", "A pilot of n points", 200, labelled,
+        "forecast_learning_curve", "A pilot of n points, d = 784", 200,
+        lambda n: digits(n)[1:],
         lambda X, y: diagnostics.forecast_learning_curve(NTK(), X, y, [4000, 16_000]),
         "Floor: NumPy `eigh`", _eigh, tolerance=None, small=32,
     ),
     Case(
-        "forecast_learning_curve", "A pilot of n points, rehearsed", 200, _ripple,
+        "forecast_learning_curve", "A pilot of n points, d = 4, rehearsed", 200, _ripple,
         lambda X, y: diagnostics.forecast_learning_curve(NTK(), X, y, [4000, 16_000]),
         "Floor: NumPy `eigh`", _eigh, tolerance=None, small=160,
     ),
