@@ -439,6 +439,7 @@ def test_only_parameters_that_need_a_jacobian_get_one(name, dense, monkeypatch):
 
 @pytest.fixture
 def tape_only(monkeypatch):
+    monkeypatch.setattr(_convolution.ConvolutionGradients, "suits", lambda _: True)
     monkeypatch.setattr(empirical, "VectorizedGradients", None)
 
 

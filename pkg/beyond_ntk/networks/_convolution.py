@@ -22,6 +22,7 @@ from beyond_ntk.networks._plan import Plan
 from beyond_ntk.networks._replay import Replay
 from beyond_ntk.networks._tape import Slot, Tape
 from beyond_ntk.networks._windows import Window
+from beyond_ntk.networks.evaluation import trainable
 
 PASS_BYTES = 2**20  # one layer's activations in one pass, which should stay in a core's cache
 SMALL_JOB_BYTES = 2**22  # those of all passes, up to which sharing them out does not pay
@@ -29,6 +30,13 @@ SMALL_JOB_BYTES = 2**22  # those of all passes, up to which sharing them out doe
 
 class ConvolutionGradients:
     """A few samples a pass. Raises ``RuntimeError`` for a model that no tape describes."""
+
+    @staticmethod
+    def suits(model: nn.Module) -> bool:
+        """Whether the model is likely to gain. In float64 a CPU takes groups one at a time."""
+        weights = [p for p in trainable(model).values() if p.ndim == 4]
+        groups = any(isinstance(m, nn.Conv2d) and m.groups > 1 for m in model.modules())
+        return any(not (groups and p.is_cpu and p.dtype == torch.float64) for p in weights)
 
     def __init__(self, model: nn.Module, sample: Tensor) -> None:
         with one_thread():

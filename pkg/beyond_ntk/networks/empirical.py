@@ -95,9 +95,10 @@ def empirical_ntk(
             raise ValueError(f"X and Z must hold samples of one shape, not {shapes}")
         for where in ("cpu", rows.device):
             require_memory(8 * len(rows) * len(columns), "the empirical NTK", where)
-        images = any(p.ndim == 4 for p in trainable(model).values())
         kinds: list[type[ConvolutionGradients | VectorizedGradients]] = [VectorizedGradients]
-        for kind in [ConvolutionGradients, *kinds] if images else kinds:
+        if ConvolutionGradients.suits(model):
+            kinds.insert(0, ConvolutionGradients)
+        for kind in kinds:
             try:
                 with borrowed(model):
                     return _kernel(kind(model, rows[0]), rows, columns, batch_size)
