@@ -28,6 +28,10 @@ def _ripple(n: int) -> tuple[Array, Array]:
     return X, np.cos(2 * (X[:, 0] + X[:, 1])) + 0.2 * rng.standard_normal(n)
 
 
+def _forecast(X: Array, y: Array) -> diagnostics.Forecast:
+    return diagnostics.forecast_learning_curve(NTK(), X, y, [4000, 16_000])
+
+
 def _shares(features: Array, y: Array) -> Array:
     energies = np.cumsum((y @ np.linalg.svd(features, full_matrices=False).U) ** 2)
     return energies[np.subtract(TOP, 1)] / energies[-1]
@@ -106,15 +110,12 @@ CASES = [
         "NumPy `svd`, plain and centred", _two_svds, tolerance=FLOAT32,
     ),
     Case(
-        "forecast_learning_curve", "A pilot of n points, d = 784", 200,
-        lambda n: digits(n)[1:],
-        lambda X, y: diagnostics.forecast_learning_curve(NTK(), X, y, [4000, 16_000]),
-        "Floor: NumPy `eigh`", _eigh, tolerance=None, small=32,
+        "forecast_learning_curve", "A pilot of n points, d = 784", 200, lambda n: labelled(n, 784),
+        _forecast, "Floor: NumPy `eigh`", _eigh, tolerance=None, small=32,
     ),
     Case(
         "forecast_learning_curve", "A pilot of n points, d = 4, rehearsed", 200, _ripple,
-        lambda X, y: diagnostics.forecast_learning_curve(NTK(), X, y, [4000, 16_000]),
-        "Floor: NumPy `eigh`", _eigh, tolerance=None, small=160,
+        _forecast, "Floor: NumPy `eigh`", _eigh, tolerance=None, small=160,
     ),
     Case(
         "kernel_report", "n points", 300, labelled, partial(diagnostics.kernel_report, NTK()),

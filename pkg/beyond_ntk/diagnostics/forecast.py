@@ -63,8 +63,8 @@ def forecast_learning_curve(
     Where it can, the forecast *rehearses* instead. A teacher, which learns the few directions that
     matter, labels imitated inputs, and the kernel is run on two and four times as many samples as
     the pilot has. This needs a table of 2 to :math:`n / 40` columns, an imitation of it whose Gram
-    matrix has the pilot's effective dimension, and a teacher well ahead of the kernel. Images and
-    ``"precomputed"`` are never rehearsed.
+    matrix has the pilot's effective dimension, and a teacher well ahead of the kernel. With
+    ``"precomputed"`` there is no table, and so no rehearsal.
 
     Parameters
     ----------

@@ -88,7 +88,7 @@ class Plan:
         alike = all(shapes[slot] == after for slot in step.sources)
         if func in _ELEMENTWISE and alike and not found(Tensor, (step.args, step.kwargs)):
             return Replay.elementwise
-        return Replay.any_layout if func in _ELEMENTWISE | _MEANS else Replay.any_step
+        return partial(Replay.any_step, any_layout=func in _ELEMENTWISE or func in _MEANS)
 
     def _convolution(self, step: Step, positions: int) -> Rule:
         _, weight, _, stride, padding, dilation, groups = step.args

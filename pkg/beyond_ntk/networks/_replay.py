@@ -115,15 +115,11 @@ class Replay:
         shape = self.values[step.sources[0]].shape[1:]
         return _take(step, *(self._rows(slot, shape) for slot in step.sources))
 
-    def any_layout(self, step: Step) -> list[Tensor]:
-        """Arithmetic, which takes its arguments as they lie in memory."""
+    def any_step(self, step: Step, any_layout: bool = False) -> list[Tensor]:
+        """By default in the usual layout, as some of torch's routines fail on others or misread."""
         values = (self._rows(slot, self.shapes[slot]) for slot in step.sources)
-        return list(vmap(partial(_take, step))(*values))
-
-    def any_step(self, step: Step) -> list[Tensor]:
-        """In the usual layout, as some of torch's routines fail on others or misread them."""
-        values = (self._rows(slot, self.shapes[slot]).contiguous() for slot in step.sources)
-        return list(vmap(partial(_take, step))(*values))
+        laid_out = values if any_layout else map(Tensor.contiguous, values)
+        return list(vmap(partial(_take, step))(*laid_out))
 
 
 def channels_last(x: Tensor) -> Tensor:

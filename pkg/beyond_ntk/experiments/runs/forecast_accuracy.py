@@ -91,12 +91,12 @@ def pilot_forecasts(
         rows = max(sizes) + pilot * index + np.arange(pilot)
         points = read_points(kernel, X[rows], "X")
         gram = to_device(kernel(points, device=device), device)
-        systems = [diagonalize(gram[:m, :m]) for m in parts]
+        *smaller, whole = (diagonalize(gram[:m, :m]) for m in parts)
         for task, Y in tasks.items():
-            paths = [ridge_path(system, Y[rows[: len(system.values)]]) for system in systems]
-            read, wanted = Pilot.read(systems[-1], Y[rows]), np.array(sizes, dtype=float)
+            paths = [ridge_path(system, Y[rows[: len(system.values)]]) for system in smaller]
+            read, wanted = Pilot.read(whole, Y[rows]), np.array(sizes, dtype=float)
             found = forecast_from_pilot(kernel, points, read, wanted, device=device)
-            line = fit_slope(parts, [path.losses.mean(axis=0).min() for path in paths])
+            line = fit_slope(parts, [p.losses.mean(axis=0).min() for p in (*paths, read.path)])
             columns = {"task": task, "pilot": index, "size": sizes, "forecast": found.mse}
             columns |= {"lower": found.lower, "upper": found.upper, "pilot_mse": found.pilot_mse}
             tables.append(pd.DataFrame(columns | {"power_law": line(sizes)}))
